@@ -1,0 +1,1 @@
+"""Private. Files or the hub -> text -> token ids -> windows."""
