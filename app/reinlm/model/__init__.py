@@ -1,0 +1,1 @@
+"""Private. The LSTM, its output layer and its files."""

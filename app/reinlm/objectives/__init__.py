@@ -1,0 +1,1 @@
+"""Private. Losses: each takes a batch and the carried state."""
