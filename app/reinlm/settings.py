@@ -91,7 +91,9 @@ class Settings:
         4, "Stop after this many epochs without a new best; 0 never stops early.", least=0
     )
 
-    accumulate: int = _setting(1, "Batches a step: equals one batch that many times as large.", least=1)
+    accumulate: int = _setting(
+        1, "Batches a step: equals one batch that many times as large.", least=1
+    )
     eval_batch_size: int = _setting(
         16, "Streams that evaluation reads side by side; 1 is the exact likelihood.", least=1
     )
@@ -99,7 +101,9 @@ class Settings:
     device: str = _setting("auto", "Where to compute.", choices=("auto", "cpu", "cuda", "mps"))
     threads: int = _setting(0, "CPU threads; 0 leaves the choice to PyTorch.", least=0, most=1024)
     precision: str = _setting(
-        "fp32", "Arithmetic of training; evaluation is always fp32.", choices=("fp32", "bf16", "fp16")
+        "fp32",
+        "Arithmetic of training; evaluation is always fp32.",
+        choices=("fp32", "bf16", "fp16"),
     )
     cuda_graphs: bool = _setting(True, "On CUDA, replay the rollout's step loop as a graph.")
 

@@ -96,7 +96,9 @@ def _write_entry(folder: Path, source: Source, characters: int) -> str:
     numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
     digest, tokens = hashlib.sha256(), 0
     label = f"tokenising {Path(source.name).name}"
-    bar = tqdm(desc=label, total=characters, unit="char", unit_scale=True, leave=False, disable=None)
+    bar = tqdm(
+        desc=label, total=characters, unit="char", unit_scale=True, leave=False, disable=None
+    )
 
     def watched_blocks() -> Iterator[str]:
         for block in source.blocks():

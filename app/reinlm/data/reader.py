@@ -53,7 +53,9 @@ def read_blocks(path: Path, encoding: str) -> Iterator[str]:
             f"is not {name}. Name the file's encoding: for Windows-1252, pass --encoding cp1252."
         ) from error
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+        raise UserError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from error
 
 
 def _open(path: Path) -> BinaryIO:

@@ -12,7 +12,11 @@ from reinlm.errors import UserError
 SPLITS = ("train", "valid", "test")
 WHOLE = "all"
 _CORPORA = Path("corpora")
-_SPLIT_NAMES = {"train": {"train"}, "valid": {"valid", "validation", "val", "dev"}, "test": {"test"}}
+_SPLIT_NAMES = {
+    "train": {"train"},
+    "valid": {"valid", "validation", "val", "dev"},
+    "test": {"test"},
+}
 _TEXT_SUFFIXES = {"txt", "tokens", "raw", "text"}
 
 

@@ -71,7 +71,9 @@ def summed_loss(
             places = steps + starts  # (T, B): where each target is in the split.
             scored = (places < len(split)) & ((steps >= LEAD_IN) | (starts == 0))
             inputs = np.where(places == 0, split.vocabulary.eos, _ids_at(split, places - 1))
-            hidden, state = model(model.embed(torch.from_numpy(inputs).to(state.device), lexicon), state)
+            hidden, state = model(
+                model.embed(torch.from_numpy(inputs).to(state.device), lexicon), state
+            )
             if scored.any():
                 targets = torch.from_numpy(_ids_at(split, places)[scored]).to(state.device)
                 losses = token_losses(hidden[torch.from_numpy(scored)], targets, lexicon)

@@ -1,6 +1,7 @@
 """A model's files in a checkpoint folder. docs/runs.md describes the format."""
 
 import json
+import math
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -47,7 +48,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
         raise OSError(str(error)) from error
 
 
-def write_model(folder: Path, saved: SavedModel) -> None:
+def write_model(folder: Path, saved: SavedModel, val_loss: float | None) -> None:
     """Write the model, and last an index with the checksum of every file in the folder."""
     write_tensors(folder / WEIGHTS, saved.weights)
     (folder / TOKENIZER).write_text(saved.vocabulary.to_json(), encoding="utf-8")
@@ -55,6 +56,7 @@ def write_model(folder: Path, saved: SavedModel) -> None:
         "format_version": FORMAT_VERSION,
         "architecture": asdict(saved.architecture),
         "corpus": saved.corpus and asdict(saved.corpus),
+        "val_loss": val_loss if val_loss is not None and math.isfinite(val_loss) else None,
         "crc32": {file.name: _checksum(file) for file in sorted(folder.iterdir())},
     }
     (folder / INDEX).write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
@@ -74,6 +76,11 @@ def read_model(folder: Path) -> SavedModel:
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"{folder / INDEX} is damaged: it does not describe {WEIGHTS}.") from error
     return saved
+
+
+def read_val_loss(folder: Path) -> float | None:
+    """None if the model was saved in mid-epoch, or its loss was not finite."""
+    return _read_index(folder)["val_loss"]
 
 
 def verified(folder: Path, name: str) -> Path:
@@ -96,6 +103,8 @@ def _read_index(folder: Path) -> dict[str, Any]:
                 f"to {FORMAT_VERSION}. Upgrade reinlm."
             )
         index["crc32"] = dict(index["crc32"])
+        if index["val_loss"] is not None:
+            index["val_loss"] = float(index["val_loss"])
     except FileNotFoundError as error:
         raise UserError(f"{path} is missing.") from error
     except (ValueError, KeyError, TypeError) as error:

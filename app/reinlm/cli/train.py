@@ -1,0 +1,56 @@
+"""`reinlm train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reinlm.cli.options import AsJson, Gpu, given, with_settings
+from reinlm.cli.printing import print_json, print_table
+from reinlm.config import read_config
+from reinlm.settings import SETTINGS
+
+if TYPE_CHECKING:
+    from reinlm.training.train import Summary
+
+
+@with_settings(SETTINGS)
+def train(
+    run: Annotated[
+        Path | None, typer.Option(help="The run's folder. [default: a new one in checkpoints/]")
+    ] = None,
+    resume: Annotated[Path | None, typer.Option(help="Go on with this run or checkpoint.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
+    gpu: Gpu = False,
+    as_json: AsJson = False,
+    **flags: Any,
+) -> None:
+    """Pretrain an LSTM, fine-tune it with REINFORCE + LM, and test the best checkpoint."""
+    chosen = {**(read_config(config.expanduser()) if config else {}), **given(flags, gpu)}
+
+    from reinlm.training import train as training
+
+    request = training.Request(chosen, run and run.expanduser(), resume and resume.expanduser())
+    if not (summary := training.train(request)):
+        return
+    if as_json:
+        scores = {"valid": summary.valid.as_dict(), "test": summary.test.as_dict()}
+        print_json({"run": str(summary.run), "best": str(summary.best), **scores})
+    else:
+        print_table(_closing_rows(summary))
+
+
+def _closing_rows(summary: "Summary") -> dict[str, str]:
+    from reinlm.inference.evaluate import perplexity
+
+    before, losses = summary.loss_before_finetuning, summary.finetuning_losses
+    rows = {"valid perplexity": f"{perplexity(summary.valid.loss):.2f}"}
+    if before is not None and losses:
+        after = min((loss for loss in losses if loss == loss), default=losses[-1])
+        note = "" if after < before else " (no better, so the best model is the one before)"
+        rows = {
+            "valid perplexity before fine-tuning": f"{perplexity(before):.2f}",
+            "valid perplexity after fine-tuning": f"{perplexity(after):.2f}{note}",
+        }
+    test = f"{perplexity(summary.test.loss):.2f}"
+    return {**rows, "test perplexity": test, "best model": str(summary.best)}

@@ -1,0 +1,1 @@
+"""Private. The one training loop and what surrounds it."""

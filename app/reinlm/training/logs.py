@@ -1,0 +1,52 @@
+"""log.csv and the original script's log. Both are rewritten from the history, so no row doubles."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from reinlm import atomic
+from reinlm.errors import UserError
+from reinlm.inference.evaluate import perplexity
+from reinlm.training.progress import FINETUNE, START, EpochRecord
+
+COLUMNS = (
+    *("stage", "epoch", "alpha", "lr", "val_loss", "val_perplexity"),
+    *("lm_loss", "reinforce_loss", "grad_norm", "grad_ratio", "skipped", "steps", "seconds"),
+)
+
+
+def write_epoch_log(path: Path, history: list[EpochRecord]) -> None:
+    rows = (
+        {**vars(record), **record.figures, "val_perplexity": perplexity(record.val_loss)}
+        for record in history
+        if record.stage != START
+    )
+    _write(path, [COLUMNS, *([row.get(column, "") for column in COLUMNS] for row in rows)])
+
+
+def write_original_log(
+    path: Path, history: list[EpochRecord], alpha: float, test_loss: float | None = None
+) -> None:
+    epochs = [record for record in history if record.stage == FINETUNE]
+    rows = [(record.figures["alpha"], record.epoch - 1, record.val_loss) for record in epochs]
+    _write(path, rows if test_loss is None else [*rows, (alpha, "", test_loss)])
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    """--output replaces an earlier log of its kind, and no other file."""
+    if path.exists() and not path.is_file():
+        raise UserError(f"--output {path} is not a plain file. Name one.")
+    if path.exists():
+        with open(path, "rb") as file:
+            first_line = file.readline(200).strip()
+        if first_line and not re.fullmatch(rb"[\d.e-]+,\d*,[\w.+-]+", first_line):
+            raise UserError(f"--output {path} exists and is not such a log. Name another file.")
+
+
+def _write(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    atomic.write_text(path, text.getvalue())
