@@ -43,7 +43,7 @@ def tune_process(threads: int) -> None:
     if threads:
         torch.set_num_threads(threads)
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
-        # By default glibc returns each large tensor to the kernel, and every step faults it back in.
+        # Else glibc returns each large tensor to the kernel, and every step faults it back in.
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 256 << 20)

@@ -128,7 +128,8 @@ def flag(name: str) -> str:
 
 def checked(name: str, value: Any, label: str | None = None) -> Any:
     """Return the value in the setting's type, or refuse it."""
-    kind, limits = type(SETTINGS[name].default), SETTINGS[name].metadata
+    kind: type = type(SETTINGS[name].default)
+    limits = SETTINGS[name].metadata
     if kind is float and type(value) is int:
         value = float(value)
     if type(value) is not kind or (kind is float and not math.isfinite(value)):

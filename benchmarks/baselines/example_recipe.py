@@ -73,6 +73,7 @@ def train_epoch(model: PlainLSTM, ids: Tensor, rate: float, most_steps: int | No
         nn.utils.clip_grad_norm_(model.parameters(), 0.25)
         with torch.no_grad():
             for parameter in model.parameters():
+                assert parameter.grad is not None
                 parameter.add_(parameter.grad, alpha=-rate)
         steps += 1
         if steps == most_steps:

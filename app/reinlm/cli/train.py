@@ -29,8 +29,9 @@ def train(
     chosen = {**(read_config(config.expanduser()) if config else {}), **given(flags, gpu)}
 
     from reinlm.training import train as training
+    from reinlm.training.start import Request
 
-    request = training.Request(chosen, run and run.expanduser(), resume and resume.expanduser())
+    request = Request(chosen, run and run.expanduser(), resume and resume.expanduser())
     if not (summary := training.train(request)):
         return
     if as_json:

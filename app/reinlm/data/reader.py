@@ -47,10 +47,11 @@ def read_blocks(path: Path, encoding: str) -> Iterator[str]:
     except LookupError as error:
         raise UserError(f"--encoding {encoding} is not a known text encoding.") from error
     except UnicodeDecodeError as error:
+        line, byte = _first_bad_line(path, encoding), error.object[error.start]
         name = encoding.upper().removesuffix("-SIG")
         raise UserError(
-            f"{path}, line {_first_bad_line(path, encoding)}: byte {error.object[error.start]:#04x} "
-            f"is not {name}. Name the file's encoding: for Windows-1252, pass --encoding cp1252."
+            f"{path}, line {line}: byte {byte:#04x} is not {name}. "
+            "Name the file's encoding: for Windows-1252, pass --encoding cp1252."
         ) from error
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise UserError(

@@ -21,6 +21,7 @@ class Checkpoint:
     settings: Settings
     progress: Progress
     tensors: dict[str, Tensor]
+    path: Path | None = None  # Where it was read from.
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -37,6 +38,5 @@ def read_checkpoint(path: Path) -> Checkpoint:
     model = read_model(path)
     record = json.loads(verified(path, _RECORD).read_text(encoding="utf-8"))
     tensors = load_file(verified(path, _TENSORS))
-    return Checkpoint(
-        model, Settings(**record["settings"]), Progress.from_dict(record["progress"]), tensors
-    )
+    progress = Progress.from_dict(record["progress"])
+    return Checkpoint(model, Settings(**record["settings"]), progress, tensors, path)

@@ -68,15 +68,16 @@ class Display:
         if "grad_ratio" in figures:
             parts.append(f"REINFORCE/LM gradient {figures['grad_ratio']:.2g}")
         if figures["skipped"]:
-            parts.append(f"{figures['skipped']} steps skipped")
+            parts.append(f"skipped steps {figures['skipped']}")
         parts += [f"lr {figures['lr']:.3g}", f"{figures['seconds']:.0f} s"]
         log.info("%s: %s", self._label, ", ".join(parts))
 
     def _status(self, loss: float, rate: float) -> str:
         layout, speed = self._epoch.layout, self._tokens_a_second()
-        left = (layout.steps - self._epoch.step) * layout.streams * layout.bptt / speed
+        tokens_left = (layout.steps - self._epoch.step) * layout.streams * layout.bptt
+        left = tqdm.format_interval(tokens_left / speed)
         shown_loss = "-" if math.isnan(loss) else f"{loss:.3f}"
-        return f"loss {shown_loss}, lr {rate:.2g}, {speed:,.0f} tok/s, {tqdm.format_interval(left)} left"
+        return f"loss {shown_loss}, lr {rate:.2g}, {speed:,.0f} tok/s, {left} left"
 
     def _tokens_a_second(self) -> float:
         layout, steps = self._epoch.layout, self._epoch.step - self._first_step

@@ -13,7 +13,7 @@ from reinlm.inference.evaluate import Score, evaluate
 from reinlm.model.files import SavedModel, read_model
 from reinlm.model.pytorch_example import read_example
 from reinlm.settings import Settings
-from reinlm.training.saved_models import find_model
+from reinlm.training.saved_models import find_model, needs_data
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def evaluate_saved(model: Path, split: str | None, chosen: dict[str, Any]) -> Sc
     elif own:
         data = locate(own.data)
     else:
-        raise UserError(f"{path} holds no words. Pass the corpus that it was trained on as --data.")
+        raise needs_data(path)
     is_own = own is not None and own.data == data
     encoding = own.encoding if own and is_own and "encoding" not in chosen else settings.encoding
     saved = saved or read_example(path, load_corpus(data, encoding).values())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,7 +35,7 @@ def write_original_log(
     _write(path, rows if test_loss is None else [*rows, (alpha, "", test_loss)])
 
 
-def refuse_to_overwrite(path: Path) -> None:
+def check_original_log(path: Path) -> None:
     """--output replaces an earlier log of its kind, and no other file."""
     if path.exists() and not path.is_file():
         raise UserError(f"--output {path} is not a plain file. Name one.")
@@ -43,6 +44,9 @@ def refuse_to_overwrite(path: Path) -> None:
             first_line = file.readline(200).strip()
         if first_line and not re.fullmatch(rb"[\d.e-]+,\d*,[\w.+-]+", first_line):
             raise UserError(f"--output {path} exists and is not such a log. Name another file.")
+    folder = next(parent for parent in path.parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UserError(f"--output {path} cannot be written: {folder} is not a writable folder.")
 
 
 def _write(path: Path, rows: Iterable[Iterable[object]]) -> None:

@@ -149,6 +149,6 @@ class Loop:
             raise ReportedElsewhere(2)
         raise UserError(
             f"the loss or its gradient was not finite for {MOST_SKIPPED_IN_A_ROW} steps in a row. "
-            "Lower --pretrain-lr, --lr or --sigma, or use --precision fp32. Earlier checkpoints are "
-            f"whole: add the setting to `{self.run.resume_command}`."
+            "Lower --pretrain-lr, --lr or --sigma, or use --precision fp32. Earlier checkpoints "
+            f"are whole: add the setting to `{self.run.resume_command}`."
         )

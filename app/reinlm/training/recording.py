@@ -13,9 +13,8 @@ from reinlm.training.run_folder import RunFolder, checkpoint_name
 
 
 def record_settings(run: RunFolder, settings: Settings, progress: Progress) -> None:
-    # First, so that an --output that cannot be written leaves no run behind.
-    record_logs(run, settings, progress)
     atomic.write_text(run.config, as_toml(settings))
+    record_logs(run, settings, progress)
 
 
 def record_checkpoint(run: RunFolder, checkpoint: Checkpoint) -> None:

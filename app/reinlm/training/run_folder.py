@@ -73,6 +73,9 @@ class RunFolder:
     def resume_command(self) -> str:
         return f"reinlm train --resume {shlex.quote(str(self.path))}"
 
+    def exists(self) -> bool:
+        return self.config.is_file() or bool(self.checkpoints())
+
     def checkpoints(self) -> list[Path]:
         """Oldest first."""
         entries = self.path.iterdir() if self.path.is_dir() else ()
@@ -90,11 +93,13 @@ class RunFolder:
     def refuse_if_taken(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"--run {self.path} is a file. Name a folder.")
-        if self.config.exists() or self.log.exists() or self.checkpoints():
+        if self.exists():
             raise UserError(
                 f"{self.path} already holds a run. Go on with it by `{self.resume_command}`, "
                 "or name another --run."
             )
+        if self.log.exists():
+            raise UserError(f"{self.log} exists and would be overwritten. Name another --run.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

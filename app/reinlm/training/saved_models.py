@@ -25,3 +25,7 @@ def find_model(path: Path) -> Path:
     if run.config.exists():
         raise UserError(f"{path} has no checkpoint yet. Train it by `{run.resume_command}`.")
     raise UserError(f"{path} is neither a run nor a checkpoint.")
+
+
+def needs_data(path: Path) -> UserError:
+    return UserError(f"{path} holds no words. Pass the corpus that it was trained on as --data.")

@@ -15,14 +15,15 @@ from reinlm.inference.evaluate import Score
 from reinlm.model.files import SavedModel, read_model, read_val_loss
 from reinlm.settings import Settings
 from reinlm.training.display import opened_display
-from reinlm.training.logs import refuse_to_overwrite
+from reinlm.training.logs import check_original_log
 from reinlm.training.loop import Loop
 from reinlm.training.progress import FINETUNE, PRETRAIN, Progress
 from reinlm.training.recording import record_logs, record_settings
 from reinlm.training.run_folder import RunFolder, checkpoint_name
 from reinlm.training.signals import deferred_signals
 from reinlm.training.stages import check_corpus_size, finetuning, pretraining
-from reinlm.training.start import Request, Start, plan, starting_model
+from reinlm.training.start import Request, Start, plan
+from reinlm.training.starting_model import starting_model
 from reinlm.training.workers import Workers, joined_workers
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,9 @@ def train(request: Request) -> Summary | None:
         workers.connect(device)
         tune_process(start.settings.threads)
         texts = workers.together(lambda: load_corpus(start.settings.data, start.settings.encoding))
-        saved, settings = workers.on_leader(lambda: starting_model(start, request.chosen, texts))
+        saved, settings = workers.on_leader(
+            lambda: starting_model(start.settings, request.chosen, start.checkpoint, texts)
+        )
         splits = workers.together(lambda: _encoded(texts, saved))
         workers.together(lambda: check_corpus_size(settings, splits["train"], workers))
 
@@ -122,7 +125,7 @@ def _claim_folder(
     start: Start, settings: Settings, progress: Progress, held: ExitStack
 ) -> RunFolder:
     if settings.output:
-        refuse_to_overwrite(Path(settings.output))
+        check_original_log(Path(settings.output))
     run = start.run or RunFolder.with_fresh_name()
     if settings.output and Path(settings.output).resolve() in (
         run.log.resolve(),
@@ -132,7 +135,7 @@ def _claim_folder(
     if not start.in_place:
         held.enter_context(run.locked())
         run.refuse_if_taken()
-        if origin := start.checkpoint_path:
+        if start.checkpoint and (origin := start.checkpoint.path):
             # The checkpoint itself comes first: if the copying is cut short, it is what resumes.
             run.adopt(origin, checkpoint_name(progress))
             source = RunFolder(origin.parent)
@@ -165,7 +168,7 @@ def _announce(
     log.info("model: %d x %d LSTM, %s weights", shape.layers, shape.hidden_size, f"{weights:,}")
     log.info("run: %s", run.path)
     if start.checkpoint:
-        log.info("resuming from %s", start.checkpoint_path)
+        log.info("resuming from %s", start.checkpoint.path)
         if (before := start.checkpoint.progress.workers) != workers.count:
             log.info(
                 "the number of workers changes from %d to %d, so the result will not be bit for "

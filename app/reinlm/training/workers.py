@@ -56,7 +56,7 @@ class Workers:
         return result
 
     def on_leader(self, work: Callable[[], T]) -> T:
-        """Run `work` on the leader, the only worker that touches the run's files. All get the result."""
+        """Run `work` on the leader, which alone touches the run's files. All get the result."""
         box: list[Any] = [self.together(lambda: work() if self.is_leader else None)]
         if self.count > 1:
             dist.broadcast_object_list(box, src=0)
@@ -89,9 +89,7 @@ class Workers:
         return replica
 
 
-def _average_each_gradient(
-    workers: Workers, bucket: dist.GradBucket
-) -> torch.futures.Future[Tensor]:
+def _average_each_gradient(workers: Workers, bucket: Any) -> torch.futures.Future[Tensor]:
     # DDP regroups its buckets after its first step. Summing whole buckets would then change the
     # order of additions among three or more workers, and a resumed run would drift.
     for grad in bucket.gradients():
