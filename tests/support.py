@@ -51,7 +51,7 @@ class Result:
 def tiny(corpus, run, **changes):
     """Arguments that train a tiny model in well under a second."""
     changes = {name.replace("_", "-"): value for name, value in changes.items()}
-    pairs = {"data": corpus, "run": run, **TINY, **changes}.items()
+    pairs = {"data": corpus, "run-dir": run, **TINY, **changes}.items()
     return ["train", *(f"--{name}={value}" for name, value in pairs if value is not None)]
 
 

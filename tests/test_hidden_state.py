@@ -12,16 +12,9 @@ from reinlm.objectives.lm import LanguageModelling
 from tests.support import assert_same_weights, small_model, tiny
 
 
-class MirroredNoise(Noise):
-    """Just as likely as the noise itself. A pair's mean has far less variance."""
-
-    def normal(self, *arguments):
-        return -super().normal(*arguments)
-
-
-def batch_of(inputs, targets, seed=0, kind=Noise):
+def batch_of(inputs, targets, seed=0):
     columns = inputs.shape[1]
-    return Batch(inputs, targets, kind(seed, range(columns), columns, torch.device("cpu")))
+    return Batch(inputs, targets, Noise(seed, range(columns), columns, torch.device("cpu")))
 
 
 def plain_pass(model, batch, state, masks, sigma, through_samples):
@@ -98,10 +91,10 @@ def test_loss_and_gradients_are_those_of_the_formulas(
 @pytest.mark.parametrize("estimator", ["original", "baseline"])
 def test_the_mean_estimate_is_the_derivative_of_the_expected_discounted_cost(estimator):
     """Each mean state is moved in turn, and the later costs differentiated through the samples."""
-    copies, steps, sigma, gamma = 60_000, 3, 0.4, 0.7
-    model = small_model(words=3, size=2)
-    for weight in model.parameters():
-        weight.data *= 2.5
+    copies, steps, sigma, gamma = 60_000, 3, 0.8, 0.7
+    model = small_model(words=3, size=2, tied=False)
+    # Costs that turn sharply on the state stand out from the estimators' noise.
+    model.output.data *= 10
     (layer,) = model.layers
     ids = torch.tensor([0, 1, 2, 1])[:, None].expand(-1, copies)
     state = model.zero_state(copies)
@@ -113,7 +106,7 @@ def test_the_mean_estimate_is_the_derivative_of_the_expected_discounted_cost(est
         h, c = sample.chunk(2, dim=1)
         # The cost at t reaches the weights only through the states sampled before t.
         seen, _ = torch.lstm_cell(x, (h, c), *(weight.detach() for weight in weights))
-        logits = seen @ model.embedding.t() + model.bias
+        logits = seen @ model.output.t() + model.bias
         expected_cost += functional.cross_entropy(logits, ids[t + 1]) / steps
         mean = torch.cat(torch.lstm_cell(x, (h, c), *weights), dim=1)
         # Every step that a gradient passes back through discounts it once more.
@@ -125,9 +118,8 @@ def test_the_mean_estimate_is_the_derivative_of_the_expected_discounted_cost(est
         model, dropout=0, estimator=estimator, alpha=1, sigma=sigma, gamma=gamma
     )
     estimates = [
-        flat_gradient(objective(batch_of(ids[:-1], ids[1:], seed, kind), state).loss, weights)
-        for seed in range(2)
-        for kind in (Noise, MirroredNoise)
+        flat_gradient(objective(batch_of(ids[:-1], ids[1:], seed), state).loss, weights)
+        for seed in range(6)
     ]
     assert (torch.stack(estimates).mean(0) - expected).norm() < 0.04 * expected.norm()
 

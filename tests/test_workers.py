@@ -32,18 +32,21 @@ def finished(*arguments, **options):
 
 
 def test_two_workers_equal_one_large_batch_and_skip_and_halve_together(reinlm, corpus, monkeypatch):
-    arguments = shared_by(2, corpus, "two", accumulate=2, epochs=3, lr=0.2, eval_batch_size=5)
+    # Learning the training text makes this one less likely, so the rate halves.
+    corpus = shutil.copytree(corpus, "corpus")
+    Path("corpus/valid.txt").write_text("w7 w7 w7\n" * 100)
+    arguments = shared_by(2, corpus, "two", accumulate=2, epochs=3, eval_batch_size=5)
     # The fifth step's loss is spoilt on the second worker alone.
     two = finished(*arguments, "--json", workers=2, fault="nan loss 9 1")
     faulty.install("nan loss 5", monkeypatch.setattr)
-    one = reinlm(*shared_by(1, corpus, "one", epochs=3, lr=0.2, eval_batch_size=5), "--json")
+    one = reinlm(*shared_by(1, corpus, "one", epochs=3, eval_batch_size=5), "--json")
 
-    assert_same_weights("one/pretrain-002", "two/pretrain-002", tolerance=1e-4)
+    assert_same_weights("one/epoch-003", "two/epoch-003", tolerance=1e-4)
     for alone, shared in zip(log_of("one"), log_of("two"), strict=True):
         for column in ["lr", "skipped", "val_loss", "lm_loss", "grad_norm"]:
-            assert float(shared[column]) == pytest.approx(float(alone[column]), rel=2e-3)
-    assert log_of("two")[0]["skipped"] == "1" and float(log_of("two")[-1]["lr"]) < 0.2
-    assert json.loads(two.stdout)["test"] == pytest.approx(one.json["test"], rel=2e-3)
+            assert float(shared[column]) == pytest.approx(float(alone[column]), rel=1e-4)
+    assert log_of("two")[0]["skipped"] == "1" and float(log_of("two")[-1]["lr"]) < 0.002
+    assert json.loads(two.stdout)["test"] == pytest.approx(one.json["test"], rel=1e-4)
     assert two.stderr.count("finetune 1/3: valid") == 1
     assert len(list(Path("two/tensorboard").iterdir())) == 1
 

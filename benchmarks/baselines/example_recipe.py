@@ -62,9 +62,12 @@ def mean_loss(model: PlainLSTM, ids: Tensor) -> float:
     return total / count
 
 
-def train_epoch(model: PlainLSTM, ids: Tensor, rate: float, most_steps: int | None) -> int:
+def train_epoch(
+    model: PlainLSTM, ids: Tensor, rate: float, most_steps: int | None
+) -> tuple[int, float]:
+    """Returns the steps taken, and a step's mean seconds once the first has warmed things up."""
     model.train()
-    steps, state = 0, None
+    steps, state, warm_at = 0, None, 0.0
     for inputs, targets in windows(ids, 20, 35):
         model.zero_grad()
         logits, (h, c) = model(inputs, state)
@@ -76,11 +79,17 @@ def train_epoch(model: PlainLSTM, ids: Tensor, rate: float, most_steps: int | No
                 assert parameter.grad is not None
                 parameter.add_(parameter.grad, alpha=-rate)
         steps += 1
+        if steps == 1:
+            warm_at = now(ids.device)
         if steps == most_steps:
             break
-    if ids.is_cuda:
+    return steps, (now(ids.device) - warm_at) / max(steps - 1, 1)
+
+
+def now(device: torch.device) -> float:
+    if device.type == "cuda":
         torch.cuda.synchronize()
-    return steps
+    return time.perf_counter()
 
 
 def main() -> None:
@@ -101,13 +110,14 @@ def main() -> None:
     rate, best = 20.0, math.inf
     for epoch in range(1, options.epochs + 1):
         started = time.perf_counter()
-        steps = train_epoch(model, train, rate, options.steps)
+        steps, step_seconds = train_epoch(model, train, rate, options.steps)
         trained = time.perf_counter()
         loss = mean_loss(model, valid)
         record = {
             "epoch": epoch,
             "steps": steps,
             "perplexity": math.exp(loss),
+            "step_seconds": step_seconds,
             "train_seconds": trained - started,
             "valid_seconds": time.perf_counter() - trained,
         }

@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 @with_settings(SETTINGS)
 def train(
     run: Annotated[
-        Path | None, typer.Option(help="The run's folder. [default: a new one in checkpoints/]")
+        Path | None,
+        typer.Option(
+            "--run",
+            # torchrun takes --run for a short form of its own --run-path, and refuses it.
+            "--run-dir",
+            help="The run's folder. Under torchrun, write --run-dir. "
+            "[default: a new one in checkpoints/]",
+        ),
     ] = None,
     resume: Annotated[Path | None, typer.Option(help="Go on with this run or checkpoint.")] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,

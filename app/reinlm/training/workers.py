@@ -89,7 +89,10 @@ class Workers:
         return replica
 
 
-def _average_each_gradient(workers: Workers, bucket: Any) -> torch.futures.Future[Tensor]:
+def _average_each_gradient(
+    workers: Workers,
+    bucket: dist.GradBucket,  # type: ignore[name-defined]
+) -> torch.futures.Future[Tensor]:
     # DDP regroups its buckets after its first step. Summing whole buckets would then change the
     # order of additions among three or more workers, and a resumed run would drift.
     for grad in bucket.gradients():
