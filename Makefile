@@ -4,6 +4,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 # The shell reads these from the environment, so paths with spaces or quotes stay whole.
+override DATA := $(value DATA)
+override RUN := $(value RUN)
 export DATA RUN
 NEWEST_RUN = $$(ls -t checkpoints/*/config.toml 2>/dev/null | head -n 1 | sed 's|/config.toml$$||')
 FIND_RUN = run="$${RUN:-$(NEWEST_RUN)}"; \
