@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.bench import Bench, Finished
 from benchmarks.tables import table
 
-_VARIANTS = ["--alpha 0", "--sampled-words 0 --epochs 1"]
+_VARIANTS = ["--alpha 0", "--sampled-words 0"]
 
 
 def measure(bench: Bench) -> str:
@@ -20,11 +20,11 @@ def measure(bench: Bench) -> str:
             f"`{flags}`": bench.train("--init", pretrained, *flags.split()) for flags in _VARIANTS
         }
         for name, run in runs.items():
-            curve = [
-                f"{float(row['val_perplexity']):.2f}" for row in (before, *_epochs(run, "finetune"))
-            ]
-            rows.append([title, name, curve[0], ", ".join(curve[1:])])
-    return table(["Corpus", "Stage two", "Valid before", "Valid after each epoch"], rows)
+            after = _epochs(run, "finetune")[-1]
+            perplexities = [f"{float(row['val_perplexity']):.2f}" for row in (before, after)]
+            ratio = after["grad_ratio"] and f"{float(after['grad_ratio']):.3f}"
+            rows.append([title, name, *perplexities, ratio])
+    return table(["Corpus", "Stage two", "Valid before", "Valid after", "Gradient ratio"], rows)
 
 
 def _epochs(run: Finished, stage: str) -> list[dict[str, str]]:

@@ -15,6 +15,7 @@ from reinlm.config import layered
 from reinlm.data.corpus import encode, load_corpus
 from reinlm.devices import tune_process
 from reinlm.settings import Settings
+from reinlm.training.progress import Progress
 from reinlm.training.stages import finetuning
 from reinlm.training.starting_model import fresh_model
 from reinlm.training.step import Stepper
@@ -51,7 +52,9 @@ def our_steps(data: Path, settings: Settings, device: torch.device) -> Iterator[
     text = load_corpus(str(data), settings.encoding)["train"]
     saved = fresh_model(settings, text)
     train = encode(text, saved.vocabulary)
-    stage = finetuning(settings, saved.build().to(device), train, Workers(), loss_before=0)
+    stage = finetuning(
+        settings, saved.build().to(device), train, Workers(), Progress(loss_before_finetuning=0)
+    )
     stepper = Stepper(stage, Workers(), settings.accumulate, settings.precision)
     for window in stage.windows.epoch(1):
         stepper(window, settings.lr)

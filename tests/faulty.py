@@ -1,13 +1,15 @@
 """The command line, with a fault at an exact moment.
 
 FAULT is `WHAT PLACE CALL [RANK]`: on the CALLth call of PLACE, the process sends itself the
-signal WHAT or, for `nan`, spoils that step's loss.
+signal WHAT. For `nan` it spoils that step's loss; for `denormals` it counts those left unflushed.
 """
 
 import dataclasses
 import itertools
 import os
 import signal
+
+import torch
 
 from reinlm import atomic
 from reinlm.cli import main
@@ -33,7 +35,10 @@ def install(fault, patch=setattr):
 
     def faulty(*arguments, **options):
         due = next(calls) == int(call) and rank in ([], [os.environ.get("RANK")])
-        if due and what != "nan":
+        if due and what == "denormals":
+            products = torch.full((100_000,), 1e-30) * 1e-10
+            print(int(products.view(torch.int32).count_nonzero()), "denormals")
+        elif due and what != "nan":
             os.kill(os.getpid(), getattr(signal, what))
         result = original(*arguments, **options)
         if due and what == "nan":

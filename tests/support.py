@@ -100,10 +100,10 @@ def in_process_of_its_own(*arguments, fault="", workers=0, **options):
     return subprocess.run(
         [sys.executable, *launcher, *map(str, [*program, *arguments])],
         env=environment,
-        capture_output=True,
+        stdout=subprocess.PIPE,
         text=True,
         timeout=240,
-        **options,
+        **{"stderr": subprocess.PIPE, **options},
     )
 
 

@@ -6,6 +6,7 @@ import torch
 from reinlm.config import layered
 from reinlm.data.corpus import encode, load_corpus
 from reinlm.settings import Settings
+from reinlm.training.progress import Progress
 from reinlm.training.stages import finetuning, pretraining
 from reinlm.training.starting_model import fresh_model
 from reinlm.training.step import Stepper
@@ -66,7 +67,7 @@ def test_a_step_never_waits_for_the_device(corpus, precision):
     model, train = saved.build().cuda(), encode(text, saved.vocabulary)
     for stage in (
         pretraining(settings, model, train, workers),
-        finetuning(settings, model, train, workers, 9),
+        finetuning(settings, model, train, workers, Progress(loss_before_finetuning=9)),
     ):
         stepper, windows = Stepper(stage, workers, 1, precision), stage.windows.epoch(1)
         stepper(next(windows), 0.001)

@@ -80,6 +80,12 @@ def test_a_bad_config_file(refused, content, cause):
     assert cause in refused("train", "--config", "mine.toml")
 
 
+@pytest.mark.parametrize("content", ["\nnotes\n", "1,2,3\n4,5,6\n", "0.1,0,5.2\nnotes\n"])
+def test_an_output_file_that_only_begins_like_a_log(refused, corpus, content):
+    Path("mine.csv").write_text(content)
+    assert "not such a log" in refused(*tiny(corpus, "run", output="mine.csv"))
+
+
 def test_gpu_without_one(refused, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert "--device cpu" in refused("train", "--gpu")

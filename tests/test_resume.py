@@ -1,3 +1,4 @@
+import os
 import resource
 import shutil
 import signal
@@ -129,8 +130,41 @@ def test_an_older_epoch_resumes_only_into_a_new_folder(reinlm, unbroken, older):
 def test_a_checkpoint_is_whole_by_itself(reinlm, corpus, unbroken):
     shutil.copytree(unbroken / "epoch-003", "alone")
     shutil.copytree(corpus, "moved-corpus")
-    reinlm("train", "--resume", "alone", "--run", "run", "--data", "moved-corpus")
+    result = reinlm("train", "--resume", "alone", "--run", "run", "--data", "moved-corpus")
     assert_ends_as(unbroken, "run")
+    assert "a better checkpoint is no longer in the run" in result.out
+
+
+def test_the_folder_around_a_copied_checkpoint_is_not_taken_for_a_run(reinlm, unbroken):
+    shutil.copytree(unbroken / "epoch-003", "epoch-003")
+    Path("log.csv").write_text("mine")
+    assert "--run NEW_DIR" in reinlm("train", "--resume", "epoch-003", status=2).err
+    assert Path("log.csv").read_text() == "mine"
+
+
+def test_a_new_rate_is_used_as_given_whatever_halvings_came_before(reinlm, unbroken):
+    reinlm("train", "--resume", unbroken / "epoch-002", "--run", "run", "--lr", 1e-4, "--epochs", 3)
+    reinlm("train", "--resume", "run", "--epochs", 4)
+    assert [row["lr"] for row in log_of("run")[-2:]] == ["0.0001", "0.0001"]
+
+
+def test_a_signal_saves_even_if_standard_error_has_closed(corpus):
+    reader, writer = os.pipe()
+    os.close(reader)
+    ended = in_process_of_its_own(*tiny(corpus, "run"), fault="SIGTERM step 4", stderr=writer)
+    os.close(writer)
+    assert ended.returncode == 143
+    assert checkpoints_in("run") == ["partial-pretrain-001-step-4"]
+
+
+def test_resume_is_exact_on_two_threads_and_all_of_them_flush_denormals(corpus):
+    # Large enough for torch to share its work among the threads.
+    settings = {"threads": 2, "hidden_size": 128, "pretrain_epochs": 1, "epochs": 1}
+    assert in_process_of_its_own(*tiny(corpus, "unbroken", **settings)).returncode == 0
+    in_process_of_its_own(*tiny(corpus, "run", **settings), fault="SIGINT step 6")
+    resumed = in_process_of_its_own("train", "--resume", "run", fault="denormals step 1")
+    assert resumed.stdout.startswith("0 denormals\n")
+    assert_same_weights("unbroken/epoch-001", "run/epoch-001")
 
 
 def test_another_corpus_or_shape_is_refused_by_name(reinlm, unbroken, tmp_path):

@@ -53,6 +53,8 @@ def test_a_run_learns_and_leaves_the_files_of_the_contract(reinlm, corpus):
         f"0.1,1,{losses[-1]}",
         f"0.1,,{result.json['test']['loss']}",
     ]
+    reinlm("train", "--resume", "run", "--epochs", 3)
+    assert [line.split(",")[1] for line in Path("old.csv").read_text().splitlines()] == [*"012", ""]
 
 
 def test_the_summary_goes_to_stdout_and_progress_to_stderr(reinlm, corpus):

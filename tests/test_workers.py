@@ -71,7 +71,7 @@ def test_a_dead_worker_ends_the_job_and_three_workers_resume_exactly(reinlm, cor
 def test_a_signal_to_one_worker_saves_and_stops_all(reinlm, corpus):
     arguments = shared_by(2, corpus, "run")
     stopped = in_process_of_its_own(*arguments, workers=2, fault="SIGTERM step 13 1")
-    assert stopped.stderr.count("reinlm train --resume run") == 1
+    assert stopped.stderr.count("torchrun --nproc-per-node 2 -m reinlm train --resume run") == 1
     assert checkpoints_in("run") == ["partial-pretrain-002-step-13", "pretrain-001"]
     assert "workers changes from 2 to 1" in reinlm("train", "--resume", "run").err
     assert len(log_of("run")) == 4

@@ -37,9 +37,13 @@ def describe(device: torch.device) -> str:
     return f"cpu (threads: {torch.get_num_threads()})" if device.type == "cpu" else str(device)
 
 
-def tune_process(threads: int) -> None:
-    # Denormal arithmetic is many times slower. Threads started later inherit this flag.
+def flush_denormals() -> None:
+    """Their arithmetic is many times slower. Call this first: only later threads inherit it."""
     torch.set_flush_denormal(True)
+
+
+def tune_process(threads: int) -> None:
+    flush_denormals()
     if threads:
         torch.set_num_threads(threads)
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":

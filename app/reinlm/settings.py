@@ -10,8 +10,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {
         "pretrain_epochs": 1,
-        "epochs": 1,
+        "hidden_size": 160,
         "dropout": 0.0,
+        "pretrain_lr": 0.005,
+        "pretrain_embedding_lr": 0.04,
+        "pretrain_sampled_words": 640,
+        "lr": 0.001,
+        "sampled_words": 1024,
     },
     "original": {
         "layers": 1,
@@ -59,11 +64,11 @@ class Settings:
     layers: int = _setting(1, "LSTM layers.", least=1, most=64)
     hidden_size: int = _setting(256, "Units a layer, and the embedding size.", least=1, most=16_384)
     tied: bool = _setting(True, "Share the embeddings with the output layer.")
-    dropout: float = _setting(0.2, "Dropout around each layer, in both stages.", least=0, below=1)
+    dropout: float = _setting(0.3, "Dropout around each layer, in both stages.", least=0, below=1)
 
-    pretrain_epochs: int = _setting(3, "Epochs of stage one, pretraining.", least=0)
-    pretrain_lr: float = _setting(0.005, "Peak AdamW rate.", above=0)
-    pretrain_embedding_lr: float = _setting(0.01, "Peak RMSprop rate of the embeddings.", above=0)
+    pretrain_epochs: int = _setting(2, "Epochs of stage one, pretraining.", least=0)
+    pretrain_lr: float = _setting(0.004, "Peak AdamW rate.", above=0)
+    pretrain_embedding_lr: float = _setting(0.02, "Peak RMSprop rate of the embeddings.", above=0)
     pretrain_weight_decay: float = _setting(0.05, "Decoupled weight decay.", least=0)
     pretrain_clip: float = _setting(0.5, "Largest gradient norm; 0 for no clipping.", least=0)
     pretrain_batch_size: int = _setting(32, "Sequences a worker reads at once.", least=1)
@@ -72,14 +77,14 @@ class Settings:
         1024, "Words drawn for the sampled softmax; 0 for the full softmax.", least=0
     )
 
-    epochs: int = _setting(2, "Epochs of stage two, REINFORCE + LM fine-tuning.", least=0)
+    epochs: int = _setting(1, "Epochs of stage two, REINFORCE + LM fine-tuning.", least=0)
     estimator: str = _setting(
         "baseline", "The form of the REINFORCE term.", choices=("baseline", "original", "pathwise")
     )
     alpha: float = _setting(0.1, "Weight of the REINFORCE term; 0 is plain LM.", least=0, most=1)
     sigma: float = _setting(0.01, "Standard deviation of the noise on the state.", above=0)
     gamma: float = _setting(1.0, "Discount on later costs.", least=0, most=1)
-    lr: float = _setting(0.0001, "Adam's rate, halved when validation loss rises.", above=0)
+    lr: float = _setting(0.0002, "Adam's rate, halved when validation loss rises.", above=0)
     clip: float = _setting(0.25, "Largest gradient norm; 0 for no clipping.", least=0)
     batch_size: int = _setting(32, "Sequences a worker reads at once.", least=1)
     bptt: int = _setting(64, "Tokens a window.", least=1, most=_LONGEST_WINDOW)

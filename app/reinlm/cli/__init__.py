@@ -1,6 +1,7 @@
 """Private. The command line: parse, call the library, print. Nothing here imports torch early."""
 
 import logging
+import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -27,7 +28,15 @@ _app.command("eval")(evaluate)
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        _say(prefix + record.getMessage())
+
+
+def _say(message: str) -> None:
+    try:
+        tqdm.write(message, file=sys.stderr)
+    except OSError:
+        # Ctrl-C also ends a `| tee`. The run must still be saved.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def _quiet_about_disks(failure: threading.ExceptHookArgs) -> None:
@@ -44,10 +53,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _app(arguments, prog_name="reinlm")
     except (UserError, OSError) as error:
-        print(f"error: {explained(error)}", file=sys.stderr)
+        _say(f"error: {explained(error)}")
         sys.exit(2)
     except Stopped as stopped:
-        print(stopped, file=sys.stderr)
+        _say(str(stopped))
         sys.exit(stopped.exit_status)
     except ReportedElsewhere as ended:
         sys.exit(ended.exit_status)

@@ -1,5 +1,6 @@
 """`reinlm train`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -54,11 +55,19 @@ def _closing_rows(summary: "Summary") -> dict[str, str]:
     before, losses = summary.loss_before_finetuning, summary.finetuning_losses
     rows = {"valid perplexity": f"{perplexity(summary.valid.loss):.2f}"}
     if before is not None and losses:
-        after = min((loss for loss in losses if loss == loss), default=losses[-1])
-        note = "" if after < before else " (no better, so the best model is the one before)"
-        rows = {
+        after = min((loss for loss in losses if math.isfinite(loss)), default=losses[-1])
+        compared = {
             "valid perplexity before fine-tuning": f"{perplexity(before):.2f}",
-            "valid perplexity after fine-tuning": f"{perplexity(after):.2f}{note}",
+            "valid perplexity after fine-tuning": f"{perplexity(after):.2f}",
         }
+        if summary.valid.loss > min(before, after):
+            rows["valid perplexity"] += " (a better checkpoint is no longer in the run)"
+            rows = {**compared, **rows}
+        else:
+            rows = compared
+            if not after < before:
+                rows["valid perplexity after fine-tuning"] += (
+                    " (no better: the best model is the one before)"
+                )
     test = f"{perplexity(summary.test.loss):.2f}"
     return {**rows, "test perplexity": test, "best model": str(summary.best)}

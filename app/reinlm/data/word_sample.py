@@ -22,7 +22,7 @@ class WordSampler:
     """
 
     def __init__(self, counts: NDArray[np.float64], draws: int) -> None:
-        weights = (counts + 1) ** 0.75
+        weights = (counts + 1) ** 0.5
         self._chance = np.minimum(draws * weights / weights.sum(), 1).astype(np.float32)
 
     def draw(self, in_batch: NDArray[np.int64], seed: int, device: torch.device) -> WordSample:

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from reinlm.data.noise import Noise
 from reinlm.data.word_sample import WordSample
 
+_ROW_LENGTH = 1.8
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -54,13 +56,16 @@ class LanguageModel(nn.Module):
         self.layers = nn.ModuleList(nn.LSTM(inputs, size) for inputs in self._input_sizes)
 
     @classmethod
-    def fresh(cls, architecture: Architecture, counts: Tensor, seed: int) -> "LanguageModel":
-        """An untrained model that starts out near the unigram distribution."""
+    def fresh(
+        cls, architecture: Architecture, counts: Tensor, vectors: Tensor, seed: int
+    ) -> "LanguageModel":
+        """An untrained model: its bias from the words' counts, its tables from their vectors."""
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
             model = cls(architecture)
             for table in model.tables().values():
-                table.normal_(std=0.05)
+                # The noise tells apart words whose vectors are the same.
+                table.normal_(std=0.3).add_(vectors).mul_(_ROW_LENGTH / table.shape[1] ** 0.5)
             smoothed = counts + 0.5
             model.bias.copy_((smoothed / smoothed.sum()).log())
         return model

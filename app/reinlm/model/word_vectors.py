@@ -1,7 +1,7 @@
 """First embeddings from counts: words with like neighbours start close together.
 
 A truncated SVD of each word's positive pointwise mutual information with its neighbours. It takes
-a second or two, and saves more training time than that.
+about a second, and saves more training time than that.
 """
 
 import numpy as np
@@ -14,7 +14,6 @@ from reinlm.data.corpus import Split
 _MOST_TOKENS = 2_500_000
 _CONTEXT_WORDS = 2000
 _REACH = 2
-_POWER = 0.5
 
 
 def word_vectors(train: Split, size: int, seed: int) -> Tensor:
@@ -31,7 +30,7 @@ def word_vectors(train: Split, size: int, seed: int) -> Tensor:
     projected[known] -= projected[known].mean(0)
     squares, directions = torch.linalg.eigh(projected.t() @ projected)
     # Halfway to whitening, so that the first few directions do not drown the rest.
-    vectors = projected @ (directions * (squares.clamp(min=0) + 1e-3) ** ((_POWER - 1) / 2))
+    vectors = projected @ (directions * (squares.clamp(min=0) + 1e-3) ** -0.25)
     vectors = torch.nn.functional.normalize(vectors) * size**0.5
     return torch.nn.functional.pad(vectors, (0, size - rank))
 

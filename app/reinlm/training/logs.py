@@ -39,14 +39,21 @@ def check_original_log(path: Path) -> None:
     """--output replaces an earlier log of its kind, and no other file."""
     if path.exists() and not path.is_file():
         raise UserError(f"--output {path} is not a plain file. Name one.")
-    if path.exists():
-        with open(path, "rb") as file:
-            first_line = file.readline(200).strip()
-        if first_line and not re.fullmatch(rb"[\d.e-]+,\d*,[\w.+-]+", first_line):
-            raise UserError(f"--output {path} exists and is not such a log. Name another file.")
+    if path.exists() and not _is_original_log(path):
+        raise UserError(f"--output {path} exists and is not such a log. Name another file.")
     folder = next(parent for parent in path.parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise UserError(f"--output {path} cannot be written: {folder} is not a writable folder.")
+
+
+def _is_original_log(path: Path) -> bool:
+    """Its epochs count up from 0, and only its last row may have none."""
+    if path.stat().st_size > 1 << 20:
+        return False
+    lines = path.read_bytes().splitlines()
+    rows = [re.fullmatch(rb"[\d.e-]+,(\d*),(?:[\d.e+-]+|nan|inf)", line) for line in lines]
+    epochs, counting = [row and row[1] for row in rows], [b"%d" % n for n in range(len(rows))]
+    return epochs in (counting, [*counting[:-1], b""])
 
 
 def _write(path: Path, rows: Iterable[Iterable[object]]) -> None:

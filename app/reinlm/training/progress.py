@@ -45,6 +45,7 @@ class Progress:
     workers: int = 1
     skipped_in_a_row: int = 0
     loss_before_finetuning: float | None = None
+    rate_set_after: int = 0  # Epochs of stage two that were done when --lr last changed.
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Progress":

@@ -2,9 +2,11 @@
 
 import itertools
 import math
+import os
 import re
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,6 +46,13 @@ def _is_partial(path: Path) -> bool:
     return path.name.startswith("partial-")
 
 
+def _program() -> list[str]:
+    """What starts reinlm from the user's shell: `make train` puts nothing on its PATH."""
+    if (workers := os.environ.get("LOCAL_WORLD_SIZE", "1")) != "1":
+        return ["torchrun", "--nproc-per-node", workers, "-m", "reinlm"]
+    return ["reinlm"] if shutil.which("reinlm") else [sys.executable, "-m", "reinlm"]
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -71,7 +80,7 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        return f"reinlm train --resume {shlex.quote(str(self.path))}"
+        return shlex.join([*_program(), "train", "--resume", str(self.path)])
 
     def exists(self) -> bool:
         return self.config.is_file() or bool(self.checkpoints())
@@ -87,7 +96,12 @@ class RunFolder:
         paths = self.checkpoints()
         if last:
             paths = paths[: [path.name for path in paths].index(last.name) + 1]
-        losses = {path: loss for path in paths if (loss := read_val_loss(path)) is not None}
+        try:
+            losses = {path: loss for path in paths if (loss := read_val_loss(path)) is not None}
+        except UserError as error:
+            raise UserError(
+                f"{error} To do without that checkpoint, move its folder out of the run."
+            ) from error
         return min(losses, key=losses.__getitem__, default=None)
 
     def refuse_if_taken(self) -> None:

@@ -16,7 +16,7 @@ def find_model(path: Path) -> Path:
     if not path.exists():
         raise UserError(f"no model at {path}: name a run, a checkpoint or a .pt file.")
     if path.is_file():
-        return path.parent if path.name in (INDEX, WEIGHTS) else path
+        return path.parent if path.name in (INDEX, WEIGHTS, TOKENIZER) else path
     if is_checkpoint(path):
         return path
     run = RunFolder(path)
@@ -28,4 +28,7 @@ def find_model(path: Path) -> Path:
 
 
 def needs_data(path: Path) -> UserError:
-    return UserError(f"{path} holds no words. Pass the corpus that it was trained on as --data.")
+    return UserError(
+        f"{path} is not a run or a checkpoint. If it is a model of the PyTorch example, "
+        "pass the corpus that it was trained on as --data."
+    )

@@ -36,11 +36,12 @@ class HalveOnRise:
     initial: float
     loss_before: float
     patience: int
+    set_after: int = 0  # Rises in this many first epochs came before `initial` was chosen.
 
     def rate(self, step: int, losses: Sequence[float]) -> float:
         rate, previous = self.initial, _comparable(self.loss_before)
-        for loss in losses:
-            if not math.isfinite(loss) or loss > previous:
+        for epoch, loss in enumerate(losses, 1):
+            if epoch > self.set_after and (not math.isfinite(loss) or loss > previous):
                 rate /= 2
             if math.isfinite(loss):
                 previous = loss

@@ -14,7 +14,7 @@ from reinlm.objectives.hidden_state import HiddenStateReinforce
 from reinlm.objectives.lm import LanguageModelling
 from reinlm.settings import Settings, flag
 from reinlm.training.optimizer import Optimizer
-from reinlm.training.progress import FINETUNE, PRETRAIN
+from reinlm.training.progress import FINETUNE, PRETRAIN, Progress
 from reinlm.training.schedule import HalveOnRise, Schedule, WarmUpAndDecay
 from reinlm.training.workers import Workers
 
@@ -53,8 +53,9 @@ def pretraining(settings: Settings, model: LanguageModel, train: Split, workers:
 
 
 def finetuning(
-    settings: Settings, model: LanguageModel, train: Split, workers: Workers, loss_before: float
+    settings: Settings, model: LanguageModel, train: Split, workers: Workers, progress: Progress
 ) -> Stage:
+    assert progress.loss_before_finetuning is not None
     objective: Objective = LanguageModelling(model, settings.dropout)
     if settings.alpha:
         objective = HiddenStateReinforce(
@@ -75,7 +76,9 @@ def finetuning(
         windows=_windows(FINETUNE, settings, train, workers, model.bias.device),
         objective=objective,
         optimizer=Optimizer(model),
-        schedule=HalveOnRise(settings.lr, loss_before, settings.patience),
+        schedule=HalveOnRise(
+            settings.lr, progress.loss_before_finetuning, settings.patience, progress.rate_set_after
+        ),
     )
 
 

@@ -63,10 +63,12 @@ def _new(request: Request) -> Start:
 def _resumed(request: Request, path: Path, locks: ExitStack) -> Start:
     source, named = _source_of(path)
     in_place = request.run is None or request.run.resolve() == source.path.resolve()
-    if in_place and source.exists():
+    # A checkpoint that was copied somewhere does not make that folder a run.
+    is_run = named is None or source.config.is_file()
+    if in_place and is_run:
         locks.enter_context(source.locked())
     newest = next(reversed(source.checkpoints()), None)
-    is_newest = source.exists() and named in (None, newest)
+    is_newest = is_run and named in (None, newest)
     if in_place and not is_newest:
         raise UserError(
             f"{path} is not the newest checkpoint of a run, and later ones are never overwritten. "

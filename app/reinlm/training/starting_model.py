@@ -15,11 +15,11 @@ from reinlm.errors import UserError
 from reinlm.model.files import CorpusRecord, SavedModel, read_model
 from reinlm.model.lstm import Architecture, LanguageModel
 from reinlm.model.pytorch_example import read_example
+from reinlm.model.word_vectors import word_vectors
 from reinlm.settings import Settings, flag
 from reinlm.training.checkpoint import Checkpoint
 
 _SHAPE = ("layers", "hidden_size", "tied")
-_INPUT_SCALE = 4.0
 
 
 def starting_model(
@@ -46,9 +46,13 @@ def starting_model(
 
 def fresh_model(settings: Settings, train: Text) -> SavedModel:
     vocabulary, size = vocabulary_of(train), settings.hidden_size
-    shape = Architecture(len(vocabulary), size, size, settings.layers, settings.tied, _INPUT_SCALE)
-    counts = training_counts(encode(train, vocabulary), settings.rare_as_unknown)
-    model = LanguageModel.fresh(shape, torch.from_numpy(counts), settings.seed)
+    # Rows start with the same length at any size; this gives their entries the same size too.
+    input_scale = size**0.5 / 8
+    shape = Architecture(len(vocabulary), size, size, settings.layers, settings.tied, input_scale)
+    split = encode(train, vocabulary)
+    counts = torch.from_numpy(training_counts(split, settings.rare_as_unknown))
+    vectors = word_vectors(split, size, settings.seed)
+    model = LanguageModel.fresh(shape, counts, vectors, settings.seed)
     return SavedModel(shape, model.state_dict(), vocabulary, corpus=None)
 
 

@@ -109,13 +109,15 @@ class Stepper:
     def _gradient_ratio(self, outcome: Outcome) -> Tensor:
         """The REINFORCE term's gradient norm over the LM term's, on the LSTM's weights."""
         weights = list(self._model.layers.parameters())
+        # The loss scale suits the weighted term; unweighted, it could overflow.
+        alpha = self._stage.alpha
         reinforce, lm = (
             nn.utils.get_total_norm(
                 torch.autograd.grad(self._scaled(term), weights, retain_graph=True)
             )
-            for term in (outcome.terms["reinforce"], outcome.terms["lm"])
+            for term in (alpha * outcome.terms["reinforce"], outcome.terms["lm"])
         )
-        return reinforce / lm
+        return reinforce / lm / alpha
 
     def _scaled(self, loss: Tensor) -> Tensor:
         return loss * self._scaler.scale if self._scaler else loss

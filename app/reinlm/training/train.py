@@ -9,7 +9,13 @@ import torch
 
 from reinlm.data.cache import Text
 from reinlm.data.corpus import Split, encode, load_corpus, warn_if_unspaced
-from reinlm.devices import choose_device, describe, explaining_out_of_memory, tune_process
+from reinlm.devices import (
+    choose_device,
+    describe,
+    explaining_out_of_memory,
+    flush_denormals,
+    tune_process,
+)
 from reinlm.errors import UserError
 from reinlm.inference.evaluate import Score
 from reinlm.model.files import SavedModel, read_model, read_val_loss
@@ -46,7 +52,8 @@ class Summary:
 
 def train(request: Request) -> Summary | None:
     """Returns None on every worker but the leader."""
-    with joined_workers() as workers, explaining_out_of_memory(_MEMORY_ADVICE), ExitStack() as held:
+    flush_denormals()
+    with explaining_out_of_memory(_MEMORY_ADVICE), joined_workers() as workers, ExitStack() as held:
         if not workers.is_leader:
             logging.getLogger("reinlm").setLevel(logging.ERROR)
         start = workers.on_leader(lambda: plan(request, held))
@@ -61,6 +68,8 @@ def train(request: Request) -> Summary | None:
         workers.together(lambda: check_corpus_size(settings, splits["train"], workers))
 
         progress = start.checkpoint.progress if start.checkpoint else Progress()
+        if start.checkpoint and start.checkpoint.settings.lr != settings.lr:
+            progress.rate_set_after = len(progress.losses(FINETUNE))
         signal_received = held.enter_context(deferred_signals())
         run = workers.on_leader(lambda: _claim_folder(start, settings, progress, held))
         _announce(start, run, device, workers, saved, splits)
@@ -105,9 +114,7 @@ def _train_stages(
             log.info("fine-tuning starts from %s", best)
             stored = {}
         model = saved.build().to(device)
-        loop.train(
-            finetuning(settings, model, train, workers, progress.loss_before_finetuning), stored
-        )
+        loop.train(finetuning(settings, model, train, workers, progress), stored)
     elif 0 < steps_before == progress.steps:
         log.info("all %d epochs are done. To train further, raise --epochs.", settings.epochs)
 

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from reinlm.errors import ReportedElsewhere, UserError, explained
+from reinlm.errors import ReportedElsewhere, Stopped, UserError, explained
 
 T = TypeVar("T")
 
@@ -110,6 +110,10 @@ def joined_workers() -> Iterator[Workers]:
     dist.init_process_group("gloo", timeout=_LONGEST_WAIT)
     try:
         yield Workers(dist.get_rank(), dist.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)))
+    except (UserError, Stopped, ReportedElsewhere):
+        # All workers end this way together. After any other failure, NCCL would wait for the rest.
+        dist.destroy_process_group()
+        raise
     except RuntimeError as error:
         if any(phrase in str(error) for phrase in _LOST_PEER):
             raise UserError(
@@ -117,5 +121,4 @@ def joined_workers() -> Iterator[Workers]:
                 "go on with --resume."
             ) from error
         raise
-    finally:
-        dist.destroy_process_group()
+    dist.destroy_process_group()
