@@ -18,6 +18,8 @@ def _own_cache_and_one_thread(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REINLM_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HUB_OFFLINE", "1")
+        # Threads that spin while they wait crawl on a busy machine.
+        patch.setenv("OMP_WAIT_POLICY", "PASSIVE")
         torch.set_num_threads(1)
         yield
 

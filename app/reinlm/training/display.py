@@ -95,6 +95,10 @@ def opened_display(run: Path, first_step: int, is_leader: bool) -> Iterator[Disp
     if not is_leader:
         yield Display(None)
         return
+    folder = run / "tensorboard"
+    # Its files are read in the order of their names, which tell the time only to the second.
+    if any(folder.glob(f"*.{int(time.time())}.*")):
+        time.sleep(1)
     # TensorBoard hides what a killed run wrote after its last checkpoint.
-    with closing(SummaryWriter(str(run / "tensorboard"), purge_step=first_step)) as writer:
+    with closing(SummaryWriter(str(folder), purge_step=first_step)) as writer:
         yield Display(writer)
