@@ -64,7 +64,7 @@ class Settings:
     layers: int = _setting(1, "LSTM layers.", least=1, most=64)
     hidden_size: int = _setting(256, "Units a layer, and the embedding size.", least=1, most=16_384)
     tied: bool = _setting(True, "Share the embeddings with the output layer.")
-    dropout: float = _setting(0.3, "Dropout around each layer, in both stages.", least=0, below=1)
+    dropout: float = _setting(0.4, "Dropout around each layer, in both stages.", least=0, below=1)
 
     pretrain_epochs: int = _setting(2, "Epochs of stage one, pretraining.", least=0)
     pretrain_lr: float = _setting(0.004, "Peak AdamW rate.", above=0)
@@ -137,7 +137,7 @@ def checked(name: str, value: Any, label: str | None = None) -> Any:
     limits = SETTINGS[name].metadata
     if kind is float and type(value) is int:
         value = float(value)
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         wanted = _KINDS[kind]
     elif "choices" in limits and value not in limits["choices"]:
         wanted = "one of " + ", ".join(limits["choices"])
