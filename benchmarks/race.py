@@ -9,8 +9,11 @@ from benchmarks.tables import gigabytes, table
 
 _CURVES = Path(__file__).parent / "baselines" / "example_recipe_curves.json"
 _TITLES = {"ptb": "PTB", "wikitext-2": "WikiText-2"}
-_TIMED_STEPS = {"cpu": 100, "cuda": 1000}
-_OURS = ["--preset quick --epochs 0", "--preset quick"]
+_TIMED_STEPS = {"cpu": 60, "cuda": 1000}
+_OURS = {
+    "ptb": ["--preset quick --epochs 0"],
+    "wikitext-2": ["--preset quick --epochs 0", "--preset quick"],
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def _race(bench: Bench, corpus: str) -> Race:
     start_up = timed.seconds - training - validating
     an_epoch = timed.result["step_seconds"] * curve["steps_an_epoch"] + validating
     baseline = [(start_up + n * an_epoch, value) for n, value in enumerate(curve["perplexity"], 1)]
-    ours = {flags: bench.train("--data", data, *flags.split()) for flags in _OURS}
+    ours = {flags: bench.train("--data", data, *flags.split()) for flags in _OURS[corpus]}
     return Race(_TITLES[corpus], baseline, timed.peak_bytes, ours)
 
 
@@ -73,7 +76,7 @@ def _plot(races: list[Race], path: Path) -> None:
         axes.plot(
             *zip(*race.baseline, strict=True), "o-", color="0.4", label="the example's recipe"
         )
-        for (flags, run), marker in zip(race.ours.items(), "D^", strict=True):
+        for (flags, run), marker in zip(race.ours.items(), "D^", strict=False):
             axes.plot(run.seconds, run.result["valid"]["perplexity"], marker, label=flags)
         axes.set(title=race.title, xscale="log", xlabel="seconds, whole process")
         axes.set_ylabel("validation perplexity")

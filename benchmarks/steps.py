@@ -15,7 +15,7 @@ def measure_same_model(bench: Bench) -> str:
 
 
 def measure_reinforce(bench: Bench) -> str:
-    return _compare(bench, "reinforce", steps=3 if bench.device == "cpu" else 30)
+    return _compare(bench, "reinforce", steps=2 if bench.device == "cpu" else 30)
 
 
 def _compare(bench: Bench, task: str, steps: int) -> str:

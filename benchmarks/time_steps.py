@@ -53,7 +53,7 @@ def our_steps(data: Path, settings: Settings, device: torch.device) -> Iterator[
     saved = fresh_model(settings, text)
     train = encode(text, saved.vocabulary)
     stage = finetuning(
-        settings, saved.build().to(device), train, Workers(), Progress(loss_before_finetuning=0)
+        settings, saved.take().to(device), train, Workers(), Progress(loss_before_finetuning=0)
     )
     stepper = Stepper(stage, Workers(), settings.accumulate, settings.precision)
     for window in stage.windows.epoch(1):

@@ -50,7 +50,7 @@ def tune_process(threads: int) -> None:
         # Else glibc returns each large tensor to the kernel, and every step faults it back in.
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 256 << 20)
+        libc.mallopt(trim_threshold, 128 << 20)
         libc.mallopt(mmap_threshold, 32 << 20)
 
 

@@ -38,6 +38,12 @@ class SavedModel:
     def build(self) -> LanguageModel:
         return LanguageModel.restored(self.architecture, self.weights)
 
+    def take(self) -> LanguageModel:
+        """Build the model and let go of these weights, so that training holds only one copy."""
+        model = self.build()
+        self.weights.clear()
+        return model
+
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     # cuDNN keeps an LSTM's weights in one buffer; moving to the CPU parts them.

@@ -75,7 +75,8 @@ class HiddenStateReinforce(Objective):
                     before_h = torch.cat([h[None], sample_h[:-1]])
                     before_c = torch.cat([c[None], sample_c[:-1]])
                 # The samples carry no gradient, so one batched cell call gives every mean a graph.
-                mean_h, mean_c = cell(from_inputs + nn.functional.linear(before_h, w_hh), before_c)
+                gates = from_inputs.flatten(0, 1).addmm(before_h.flatten(0, 1), w_hh.t())
+                mean_h, mean_c = cell(gates.view_as(from_inputs).to(state.dtype), before_c)
                 log_probs = log_probs + _log_prob(mean_h, kick_h) + _log_prob(mean_c, kick_c)
             hidden = dropped(mean_h, masks, index + 1)
         return hidden, log_probs

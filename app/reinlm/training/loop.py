@@ -44,6 +44,7 @@ class Loop:
         stepper = Stepper(stage, self.workers, self.settings.accumulate, self.settings.precision)
         if stored:
             stepper.load_state_dict(stored)
+            stored.clear()
         while len(losses := self.progress.losses(stage.name)) < stage.epochs:
             if stage.schedule.stops_early(losses):
                 log.info(

@@ -103,17 +103,18 @@ def _train_stages(
     settings, progress, workers, saved = loop.settings, loop.progress, loop.workers, loop.saved
     steps_before = progress.steps
     if not progress.past_pretraining and len(progress.losses(PRETRAIN)) < settings.pretrain_epochs:
-        loop.train(pretraining(settings, saved.build().to(device), train, workers), stored)
+        loop.train(pretraining(settings, saved.take().to(device), train, workers), stored)
     if not progress.history:
-        loop.record_start(saved.build().to(device))
+        loop.record_start(saved.take().to(device))
     if len(progress.losses(FINETUNE)) < settings.epochs:
         if progress.loss_before_finetuning is None:
             best, saved, progress.loss_before_finetuning = workers.on_leader(
                 lambda: _read_best(loop.run)
             )
             log.info("fine-tuning starts from %s", best)
-            stored = {}
-        model = saved.build().to(device)
+            stored.clear()
+            loop.saved.weights.clear()
+        model = saved.take().to(device)
         loop.train(finetuning(settings, model, train, workers, progress), stored)
     elif 0 < steps_before == progress.steps:
         log.info("all %d epochs are done. To train further, raise --epochs.", settings.epochs)
