@@ -78,7 +78,7 @@ def _plot(races: list[Race], path: Path) -> None:
         )
         for (flags, run), marker in zip(race.ours.items(), "D^", strict=False):
             axes.plot(run.seconds, run.result["valid"]["perplexity"], marker, label=flags)
-        axes.set(title=race.title, xscale="log", xlabel="seconds, whole process")
+        axes.set(title=race.title, xlabel="seconds, whole process")
         axes.set_ylabel("validation perplexity")
-        axes.legend(loc="upper left", fontsize="small")
+        axes.legend(loc="upper right", fontsize="small")
     figure.savefig(path, dpi=110)
