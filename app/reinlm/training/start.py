@@ -32,6 +32,7 @@ class Start:
     run: RunFolder | None  # None asks for a fresh name.
     in_place: bool = False  # The run exists, and its lock is held.
     checkpoint: Checkpoint | None = None
+    earlier_best: Path | None = None  # A better checkpoint before it, in the same run.
 
 
 def plan(request: Request, locks: ExitStack) -> Start:
@@ -67,7 +68,8 @@ def _resumed(request: Request, path: Path, locks: ExitStack) -> Start:
     is_run = named is None or source.config.is_file()
     if in_place and is_run:
         locks.enter_context(source.locked())
-    newest = next(reversed(source.checkpoints()), None)
+    checkpoints = source.checkpoints()
+    newest = checkpoints[-1] if checkpoints else None
     is_newest = is_run and named in (None, newest)
     if in_place and not is_newest:
         raise UserError(
@@ -76,8 +78,10 @@ def _resumed(request: Request, path: Path, locks: ExitStack) -> Start:
         )
     checkpoint = _read(found, source) if (found := named or newest) else None
     # The best one is tested at the end, so find out now whether it can be read.
-    if found in source.checkpoints() and (best := source.best(found)) and best != found:
+    earlier_best = None
+    if found in checkpoints and (best := source.best(found)) and best != found:
         read_model(best)
+        earlier_best = best if source.config.is_file() else None
 
     # config.toml is ahead of the checkpoint if a resumed run was killed before its first save.
     if checkpoint and not (is_newest and source.config.is_file()):
@@ -88,7 +92,8 @@ def _resumed(request: Request, path: Path, locks: ExitStack) -> Start:
         before = replace(before, output="")
     settings = layered(before, request.chosen)
     _check_changes(before, settings, checkpoint)
-    return Start(settings, RunFolder(request.run or source.path), in_place, checkpoint)
+    run = RunFolder(request.run or source.path)
+    return Start(settings, run, in_place, checkpoint, earlier_best)
 
 
 def _source_of(path: Path) -> tuple[RunFolder, Path | None]:

@@ -146,10 +146,8 @@ def _claim_folder(
         if start.checkpoint and (origin := start.checkpoint.path):
             # The checkpoint itself comes first: if the copying is cut short, it is what resumes.
             run.adopt(origin, checkpoint_name(progress))
-            source = RunFolder(origin.parent)
-            is_in_a_run = source.config.is_file() and origin in source.checkpoints()
-            if is_in_a_run and (best := source.best(origin)) and best != origin:
-                run.adopt(best, best.name)
+        if start.earlier_best:
+            run.adopt(start.earlier_best, start.earlier_best.name)
     record_settings(run, settings, progress)
     run.prune(settings.keep)
     return run
